@@ -10,14 +10,14 @@ from acp_server.agent.pacing import Steps
 from acp_server.core.facts import Record, Replaced
 from acp_server.core.history import Entry
 from acp_server.core.state import State
-from acp_server.protocol.codec import structure, unstructure
+from acp_server.protocol.codec import reader_of, structure, unstructure
 from acp_server.protocol.errors import StorageFailed
 from acp_server.store.log import Log, Row
 
 # About a millisecond of work.
 ROWS_PER_PAGE = 50
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
-_RECORD = cast("type[Record]", Record)
+_read_record = reader_of(cast("type[Record]", Record))
 
 
 class EncodedHistory(list[Entry]):
@@ -50,14 +50,14 @@ def encode(record: Record) -> tuple[Record, str]:
 
 
 def decode(body: str) -> Record:
-    return structure(json.loads(body), _RECORD, strict=False)
+    return _read_record(json.loads(body))
 
 
 def decoding(body: str) -> Steps[Record]:
     """The same in steps, since one record may hold a whole history."""
     data = json.loads(body)
     if not (isinstance(data, dict) and data.get("type") == "replaced"):
-        return structure(data, _RECORD, strict=False)
+        return _read_record(data)
     stored, entries = data["entries"], list[Entry]()
     for start in range(0, len(stored), ROWS_PER_PAGE):
         yield

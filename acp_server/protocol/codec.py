@@ -34,6 +34,9 @@ class ShapeError(ValueError):
     def field(self) -> str:
         return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in self.path).removeprefix(".")
 
+    def below(self, step: str | int) -> "ShapeError":
+        return ShapeError(self.problem, step, *self.path)
+
     def __str__(self) -> str:
         return f"{self.field or 'the value'} {self.problem}"
 
@@ -60,6 +63,10 @@ def choices(union: Any) -> list[Any]:
     return [kind for kind in get_args(union) if kind is not types.NoneType]
 
 
+def _unless_absent(kind: Any) -> Any:
+    return options[0] if is_union(kind) and len(options := choices(kind)) == 1 else kind
+
+
 def _json_type(kind: Any) -> type:
     if attrs.has(kind):
         return dict
@@ -75,11 +82,12 @@ def _within(step: str | int, hook: Hook, value: Any, kind: Any) -> Any:
     try:
         return hook(value, kind)
     except ShapeError as error:
-        raise ShapeError(error.problem, step, *error.path) from None
+        raise error.below(step) from None
 
 
 def _scalar(value: Any, kind: type) -> Any:
-    _expect(value, kind)
+    if type(value) is not kind:
+        _expect(value, kind)
     if kind is str and not value.isascii():
         try:
             value.encode()
@@ -144,18 +152,19 @@ def _converter(
         by_type = {_json_type(option): option for option in options}
 
         def structure(value: Any, _: Any) -> Any:
-            if type(value) not in by_type:
+            if (option := by_type.get(type(value))) is None:
                 raise ShapeError(f"must be {' or '.join(JSON_NAMES[json_type] for json_type in by_type)}")
-            if not (tagged and isinstance(value, dict)):
-                return converter.structure(value, by_type[type(value)])
-            if not isinstance(tag := value.get("type"), str) or tag not in tagged:
-                raise ShapeError(f"must be one of: {', '.join(map(str, tagged))}", "type")
-            return converter.structure(value, tagged[tag])
+            if tagged and type(value) is dict:
+                if not isinstance(tag := value.get("type"), str) or tag not in tagged:
+                    raise ShapeError(f"must be one of: {', '.join(map(str, tagged))}", "type")
+                option = tagged[tag]
+            return hook_for(option)(value, option)
 
         return structure
 
     def record(cls: type) -> Hook:
-        fields = {key: (field.name, hook_for(field.type), field.type) for key, field in fields_of(cls).items()}
+        kinds = {key: (field.name, _unless_absent(field.type)) for key, field in fields_of(cls).items()}
+        fields = {key: (name, hook_for(kind), kind) for key, (name, kind) in kinds.items()}
         required = [key for key, field in fields_of(cls).items() if field.default is attrs.NOTHING]
 
         def structure(value: Any, _: Any) -> Any:
@@ -163,9 +172,14 @@ def _converter(
             found = {}
             for key, item in value.items():
                 if key in fields:
-                    if item is not None:
-                        name, hook, kind = fields[key]
-                        found[name] = _within(key, hook, item, kind)
+                    name, hook, kind = fields[key]
+                    if kind is str and type(item) is str and item.isascii():  # as most are, and a log has millions
+                        found[name] = item
+                    elif item is not None:
+                        try:
+                            found[name] = hook(item, kind)
+                        except ShapeError as error:
+                            raise error.below(key) from None
                 elif strict:
                     raise ShapeError(f"is not a known field (known: {', '.join(fields) or 'none'})", key)
             for key in required:
@@ -195,6 +209,12 @@ def structure(data: Any, kind: type[T], *, strict: bool = True) -> T:
     return (_STRICT if strict else _LENIENT).structure(data, kind)
 
 
+def reader_of(kind: type[T]) -> Callable[[Any], T]:
+    """As `structure` when it is not strict, for a great many values: to look a large union up is slow."""
+    hook = functools.cache(lambda: _LENIENT.get_structure_hook(kind))
+    return lambda data: hook()(data, kind)
+
+
 def structure_by_own_names(data: Any, kind: type[T]) -> T:
     """As `structure`, for data whose names are not in camelCase but as the class has them."""
     return _BY_OWN_NAMES.structure(data, kind)
@@ -204,10 +224,15 @@ def unstructure(value: Any) -> Any:
     """Leave out absent fields but keep defaults, since union tags are defaults."""
     if isinstance(value, list):
         return [unstructure(item) for item in value]
-    if (cls := type(value)) in JSON_NAMES or not attrs.has(cls):
+    if (names := _names_of(type(value))) is None:
         return value
     found = {}
-    for key, field in wire_fields(cls).items():
-        if (item := getattr(value, field.name)) is not None:
+    for key, name in names:
+        if (item := getattr(value, name)) is not None:
             found[key] = item if type(item) in _SCALARS else unstructure(item)
     return found
+
+
+@functools.cache
+def _names_of(cls: type) -> list[tuple[str, str]] | None:
+    return [(key, field.name) for key, field in wire_fields(cls).items()] if attrs.has(cls) else None
