@@ -62,7 +62,7 @@ class _RuleFile:
     """Read again only once it has changed."""
 
     def __init__(self, path: Path, read: Callable[[], list[Rule]]) -> None:
-        self._path, self._read = path, read
+        self._path, self._read = str(path), read
         self._stamp: object = None
         self._rules: list[Rule] = []
 

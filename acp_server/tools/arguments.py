@@ -69,6 +69,8 @@ def _is_blank(value: Any, kind: Any) -> bool:
 
 
 def _converted(value: Any, kind: Any, aliases: Aliases) -> Any:
+    if kind is str:
+        return str(value) if type(value) is int else value
     if is_union(kind):
         return _converted(value, choices(kind)[0], aliases) if len(choices(kind)) == 1 else value
     if get_origin(kind) is list:
@@ -83,7 +85,7 @@ def _converted(value: Any, kind: Any, aliases: Aliases) -> Any:
         return number_in(value)
     if kind is bool and isinstance(value, str | int):
         return _TRUTH.get(str(value).strip().lower(), value)
-    return str(value) if kind is str and type(value) is int else value
+    return value
 
 
 def _listed(value: Any) -> Any:

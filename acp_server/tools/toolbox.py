@@ -71,8 +71,7 @@ class Toolbox:
             names = ", ".join(spec.name for spec in offered if self.find(spec.name))
             raise ToolError(f"There is no tool named {call.name[:80]!r}. The tools are: {names}.")
         try:
-            tool, given = self._redirected(tool, parse_arguments(call))
-            meant = _as_meant(tool, given)
+            tool, _, meant = self._redirected(tool, parse_arguments(call))
             return tool, meant if tool.arguments is dict else structure_by_own_names(meant, tool.arguments)
         except ValueError as error:
             problem = str(error)[:300]
@@ -85,9 +84,12 @@ class Toolbox:
                 return other[0]
         return call.name
 
-    def _redirected(self, tool: Tool[Any], given: Json) -> tuple[Tool[Any], Json]:
-        other = tool.redirect(_as_meant(tool, given))
-        return (found, other[1]) if other and (found := self.find(other[0])) else (tool, given)
+    def _redirected(self, tool: Tool[Any], given: Json) -> tuple[Tool[Any], Json, Json]:
+        """With the arguments as they are shown, and as they are meant."""
+        other = tool.redirect(meant := _as_meant(tool, given))
+        if other and (found := self.find(other[0])):
+            return found, other[1], _as_meant(found, other[1])
+        return tool, given, meant
 
     def describe(self, call: Call, root: Path) -> Item:
         """For any call, however malformed."""
@@ -97,8 +99,7 @@ class Toolbox:
         with suppress(ValueError):
             meant = arguments = parse_arguments(call)
             if tool:
-                tool, arguments = self._redirected(tool, arguments)
-                meant = _as_meant(tool, arguments)
+                tool, arguments, meant = self._redirected(tool, arguments)
         name = tool.name if tool else call.name
         subject, place = (tool.subject(meant), tool.place(meant)) if tool else ("", None)
         return Item(

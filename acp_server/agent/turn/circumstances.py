@@ -18,23 +18,25 @@ from acp_server.protocol.session import Rule
 from acp_server.workspace.processes import trust
 
 
-def circumstances(permit: Permit, *, with_prefixes: bool) -> Circumstances:
-    """Prefixes take a look at the disk, so they are left out until a command would ask."""
+def circumstances(permit: Permit) -> Circumstances:
     session, tree = permit.session, AgentTree.of(permit.session)
-    grants = [_moved(session, grant) for agent in session.lineage for grant in agent.state.grants]
-    given = Circumstances(
-        mode=permit.mode,
-        rules=tree.protections(session),
-        grants=[grant for grant in grants if not isinstance(grant, PrefixGrant)],
-        has_sandbox=permit.has_sandbox,
-    )
-    if not with_prefixes:
-        return given
+    grants = _grants(session)
     try:
         grants += (_moved(session, grant) for grant in session.project.prefixes.grants())
     except (ValueError, OSError) as error:
         tree.warn_once(session, f"The allowed command prefixes are not in use: {error}")
+    given = without_prefixes(permit, tree.protections(session))
     return evolve(given, grants=grants, shadowed=_shadowed(permit) if permit.runs_command else ())
+
+
+def without_prefixes(permit: Permit, rules: list[Rule]) -> Circumstances:
+    """Prefixes take a look at the disk, so they are left out until a command would ask."""
+    grants = [grant for grant in _grants(permit.session) if not isinstance(grant, PrefixGrant)]
+    return Circumstances(mode=permit.mode, rules=rules, grants=grants, has_sandbox=permit.has_sandbox)
+
+
+def _grants(session: Session) -> list[Grant]:
+    return [_moved(session, grant) for agent in session.lineage for grant in agent.state.grants]
 
 
 def _moved(session: Session, grant: Grant) -> Grant:

@@ -8,11 +8,12 @@ from attrs import evolve
 from acp_server.agent.tree import AgentTree
 from acp_server.agent.turn import run_grants
 from acp_server.agent.turn.call_paths import CallPaths
-from acp_server.agent.turn.circumstances import circumstances
+from acp_server.agent.turn.circumstances import circumstances, without_prefixes
 from acp_server.agent.turn.permit import Permit
 from acp_server.core import policy
 from acp_server.core.effects import Effect, Execute, External, Read, changed_paths
 from acp_server.core.grants import grant_for
+from acp_server.protocol.session import Rule
 from acp_server.tools.base import Tool
 from acp_server.workspace.files.resolver import ResolvedPath
 from acp_server.workspace.sandbox import backend as sandbox
@@ -46,10 +47,10 @@ class Judgement:
     def changes_files(self) -> bool:
         return self._permit.runs_command or any(map(changed_paths, self._permit.effects))
 
-    def decide(self, effects: Sequence[Effect]) -> policy.Verdict:
-        verdict = policy.decide(effects, circumstances(self._permit, with_prefixes=False))
+    def decide(self, effects: Sequence[Effect], rules: list[Rule]) -> policy.Verdict:
+        verdict = policy.decide(effects, without_prefixes(self._permit, rules))
         if isinstance(verdict, policy.Ask) and any(isinstance(effect, Execute | External) for effect in effects):
-            verdict = policy.decide(effects, circumstances(self._permit, with_prefixes=True))
+            verdict = policy.decide(effects, circumstances(self._permit))
         return run_grants.applied(self._permit, verdict)
 
     def use_granted_hosts(self) -> None:
@@ -57,8 +58,8 @@ class Judgement:
         effects = self._permit.effects
         wants_all = any(isinstance(effect, Execute) and effect.network for effect in effects)
         is_open = wants_all and not self.is_approved and sandbox.can_limit_hosts()
-        if is_open and isinstance(self.decide(effects), policy.Ask):
-            granted = policy.hosts_that_suffice(effects, circumstances(self._permit, with_prefixes=True))
+        if is_open and isinstance(self.decide(effects, self._tree.protections(self._permit.session)), policy.Ask):
+            granted = policy.hosts_that_suffice(effects, circumstances(self._permit))
             self._only_hosts = granted or run_grants.hosts_that_suffice(self._permit, effects)
 
     @property
@@ -85,8 +86,8 @@ class Judgement:
 
     def still_holds(self) -> bool:
         session, permit = self._permit.session, self._permit
-        rules = self._tree.protections(session) if self.changes_files else []
-        if permit.mode != self._tree.mode(session) or rules != (permit.guard.rules if permit.guard else []):
+        rules, guarded = self._tree.protections(session), permit.guard.rules if permit.guard else []
+        if permit.mode != self._tree.mode(session) or guarded != (rules if self.changes_files else []):
             return False
-        verdict = self.decide(effects := self.effects())
+        verdict = self.decide(effects := self.effects(), rules)
         return effects == permit.effects and not (isinstance(verdict, policy.Deny) or self.unanswered(effects, verdict))

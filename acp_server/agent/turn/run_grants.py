@@ -75,11 +75,11 @@ def applied(permit: Permit, verdict: policy.Verdict) -> policy.Verdict:
     """Without the questions that were answered ahead."""
     if not isinstance(verdict, policy.Ask) or (rights := _in_force(permit.session)) == RunRights():
         return verdict
-    return allowances.applied(rights, verdict, circumstances(permit, with_prefixes=True))
+    return allowances.applied(rights, verdict, circumstances(permit))
 
 
 def hosts_that_suffice(permit: Permit, effects: Sequence[Effect]) -> list[str] | None:
-    return allowances.hosts_that_suffice(_in_force(permit.session), effects, circumstances(permit, with_prefixes=True))
+    return allowances.hosts_that_suffice(_in_force(permit.session), effects, circumstances(permit))
 
 
 def remedy(permit: Permit) -> Remedy | None:
@@ -88,5 +88,5 @@ def remedy(permit: Permit) -> Remedy | None:
     is_reader = any(agent.turn and agent.turn.traits.widest_mode == "readOnly" for agent in session.lineage)
     if is_reader or permit.mode != session.root.state.settings.permissions:
         return None
-    given = circumstances(permit, with_prefixes=True)
+    given = circumstances(permit)
     return allowances.remedy(_in_force(session), permit.effects, given, can_limit_hosts=sandbox.can_limit_hosts())

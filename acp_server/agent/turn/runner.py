@@ -218,10 +218,10 @@ class CallRunner:
 
     def _judge(self, effects: Sequence[Effect]) -> Sequence[policy.Concern]:
         """Raises if the call may not go on. Else it gives what the user must still agree to."""
-        if denial := policy.barred(effects, self._tree.protections(self._session)):
+        if denial := policy.barred(effects, rules := self._tree.protections(self._session)):
             raise self._denied(denial)
         self._fire_conditions(effects)
-        verdict = self._judgement.decide(effects)
+        verdict = self._judgement.decide(effects, rules)
         if isinstance(verdict, policy.Deny):
             self._permit.item = evolve(self.item, remedy=run_grants.remedy(self._permit))
             raise self._denied(verdict)

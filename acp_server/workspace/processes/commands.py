@@ -50,7 +50,7 @@ _UNATTENDED = {
 
 def _shell() -> tuple[str, ...]:
     # Under `ssh HOST acp serve`, bash would otherwise read .bashrc.
-    return (bash, "--norc") if (bash := launcher.find("bash")) else ("/bin/sh",)
+    return (bash, "--norc") if (bash := launcher.find_again("bash")) else ("/bin/sh",)
 
 
 class ShellCommand:

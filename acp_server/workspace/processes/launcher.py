@@ -23,6 +23,8 @@ _NATIVE_CODE = re.compile(
 _SCRIPTS = re.compile(r"PYTHON\w+|GIT_\w+|BASH_\w+|ENV|RIPGREP_CONFIG_PATH")
 _SECRETS = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL", re.IGNORECASE)
 
+_found: dict[object, str | None] = {}
+
 
 class Launch(NamedTuple):
     argv: list[str]
@@ -39,6 +41,14 @@ def find(name: str) -> str | None:
             if all(os.path.dirname(each) in trust.SYSTEM_PROGRAMS for each in (path, os.path.realpath(path))):
                 return os.path.realpath(path)
     return None
+
+
+def find_again(name: str) -> str | None:
+    """The same for a program that every step needs. As in a shell, one that was found stays while it is there."""
+    key = name, os.environ.get("PATH"), trust.distrusted()
+    if not ((path := _found.get(key)) and os.access(path, os.X_OK)):
+        path = _found[key] = find(name)
+    return path
 
 
 def _our_path() -> list[str]:

@@ -27,6 +27,10 @@ def distrust(*places: str | os.PathLike[str]) -> None:
         restrict_imports()
 
 
+def distrusted() -> frozenset[str]:
+    return _writable
+
+
 def restrict_imports(*also_writable: str) -> None:
     if sys.pycache_prefix and not is_trusted(sys.pycache_prefix, *also_writable):
         sys.pycache_prefix = None

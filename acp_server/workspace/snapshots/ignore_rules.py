@@ -1,6 +1,5 @@
 """What the .gitignore files above a path say of it."""
 
-import os
 import re
 from contextlib import suppress
 from functools import lru_cache
@@ -9,7 +8,8 @@ from typing import TYPE_CHECKING
 
 from acp_server.records import frozen
 from acp_server.workspace.files.tree import parse_ignore_file
-from acp_server.workspace.snapshots.version import LeftOut, read_version, status_of
+from acp_server.workspace.snapshots.index import Entry
+from acp_server.workspace.snapshots.version import LeftOut, Version, read_version, status_of
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
@@ -24,10 +24,12 @@ class IgnoreRules:
     _files: tuple[tuple[int, bytes], ...] = ()
 
     def below(self, root: str, folder: str) -> "IgnoreRules":
-        if status_of(location := os.path.join(root, folder, IGNORE_FILE)):
+        prefix = f"{folder}/" if folder else ""
+        if found := status_of(location := root + prefix + IGNORE_FILE):
+            entry = Entry.of(found)
             with suppress(LeftOut):
-                if version := read_version(Path(location)):
-                    return IgnoreRules(((len(os.path.join(folder, "")), version.data), *self._files))
+                if version := read_version(Path(location)) if entry.racy else _settled(location, entry.signature):
+                    return IgnoreRules(((len(prefix), version.data), *self._files))
         return self
 
     def ignores(self, path: str, is_folder: bool) -> bool:
@@ -36,6 +38,11 @@ class IgnoreRules:
             if verdict is not None:
                 return verdict
         return False
+
+
+@lru_cache(maxsize=16)
+def _settled(location: str, _signature: str) -> Version | None:
+    return read_version(Path(location))
 
 
 @lru_cache(maxsize=512)

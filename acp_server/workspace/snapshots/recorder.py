@@ -318,7 +318,7 @@ class Recorder:
             self._generation = generation
             self._stop_watching()
         self._sweep = self._sweep or self._start_sweep(in_step=bool(authors))
-        for difference in self._sweep:
+        for difference in self._sweep or ():
             if difference and authors:
                 self._credit(authors[0], difference)
             if time.monotonic() > deadline:
@@ -329,12 +329,14 @@ class Recorder:
                 self.abandon(author.id)
         return True
 
-    def _start_sweep(self, *, in_step: bool) -> Generator[Difference | None, None, None]:
+    def _start_sweep(self, *, in_step: bool) -> Generator[Difference | None, None, None] | None:
         may_borrow = self._hints is None and not in_step
         if self._hints is None:
             self._hints = open_hints(self._note_activity)
         touched, self._not_by_commands = self._hints.take()
         again, self._look_again = self._look_again, set()
+        if touched is not None and not (touched or again):
+            return None
         self._scanner = Sweep(
             self._workspace, self._hidden, self._database, self._hints, self._tracked, self._borrowing
         )

@@ -41,7 +41,7 @@ class Repository(NamedTuple):
     @classmethod
     def around(cls, folder: Path) -> "Repository | None":
         location = str(folder)
-        while not (status_of(f"{location}/.git/HEAD") or os.path.isfile(f"{location}/.git")):
+        while not _is_repository(f"{location}/.git"):
             if location == (location := os.path.dirname(location)):
                 return None
         return cls(Path(location))
@@ -152,6 +152,10 @@ class Tracked:
     def _name_at(self, place: int) -> bytes:
         end = self._names.find(b"\0", place)
         return self._names[self._names.rfind(b"\0", 0, place) + 1 : end if end >= 0 else None]
+
+
+def _is_repository(dot_git: str) -> bool:
+    return os.access(dot_git, os.F_OK) and (os.path.lexists(f"{dot_git}/HEAD") or os.path.isfile(dot_git))
 
 
 def _git(folder: Path, *arguments: str, lines: Sequence[bytes] = ()) -> bytes:

@@ -2,10 +2,10 @@
 
 import asyncio
 import logging
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from uuid import uuid4
 
 from attrs import Factory, field
 
@@ -36,7 +36,7 @@ class Watch:
     """One running command."""
 
     stamp: Stamp
-    id: str = Factory(lambda: uuid4().hex)
+    id: str = Factory(lambda: os.urandom(16).hex())
     changed: asyncio.Future[None] = field(factory=asyncio.Future, eq=False)
     """Done once it has ended and what it changed is announced, and never if that is nothing."""
 
