@@ -70,3 +70,12 @@ def test_a_file_that_cannot_be_written_costs_only_the_file(tmp_path):
     output = CommandOutput(tmp_path / "in the way/j1.log")
     output.add("line\n" * 20_000)
     assert "could not be kept" in (text := output.take(100)) and text.endswith("line\n")
+
+
+def test_a_flood_of_plain_lines_reads_the_same_in_whole_screens_as_bit_by_bit():
+    chance, within_reach = random.Random(0), [piece for piece in PIECES if not piece.endswith(("B", "E", "H"))]
+    for _ in range(200):
+        floods = ["".join(f"line {n}\n" for n in range(chance.randrange(95, 130))) + end for end in ("", "open")]
+        pieces = chance.choices([*within_reach, "\x1b[", "\x1b[15A"], k=6) + chance.choices(floods, k=4)
+        chance.shuffle(pieces)
+        assert shown(*pieces) == shown(*re.findall("(?s).{1,200}", "".join(pieces))), pieces

@@ -140,3 +140,12 @@ async def test_the_next_host_ends_one_owners_orphans(work, pytestconfig):
         survivors = [is_alive(pid) for pid in (orphan, spared, own)]
     await end_orphans(other)
     assert survivors == [False, True, True]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux widens pipes")
+async def test_all_that_a_widened_pipe_holds_is_read_at_the_exit(work):
+    script = "import fcntl, os; fcntl.fcntl(1, fcntl.F_SETPIPE_SZ, 2**20); os.write(1, b'x\\n' * 2**19)"
+    async with Started(f'sleep 600 & exec {sys.executable} -c "{script}"', work) as started:
+        os.waitid(os.P_PID, started.command.pids()[0], os.WEXITED | os.WNOWAIT)  # nothing is read meanwhile
+        assert await started.command.wait() == 0
+        assert len(started.command.output) == 2**20

@@ -106,20 +106,22 @@ class CommandOutput(Output):
     def __init__(self, path: Path | None) -> None:
         super().__init__()
         self._file = path and OutputFile(path)
-        self._is_in_line = False
-        self._screen = TerminalScreen(self._keep)
-        self._filter = BinaryFilter(self._screen.feed, self._note)
+        self._shown: list[str] = []
+        self._screen = TerminalScreen(self._shown.append)
+        self._filter = BinaryFilter(self._screen.feed, self._screen.insert_line)
 
     def add(self, text: str) -> None:
         if self._filter.is_in_text and "\ufffd" not in text and is_plain(text):  # as nearly always
             self._screen.feed_plain(text)
         else:
             self._filter.feed(text)
+        self._keep_shown()
 
     def finish(self) -> None:
         """Nothing is held back any more."""
         self._filter.flush()
         self._screen.flush()
+        self._keep_shown()
         if self._file:
             self._file.keep_up()
 
@@ -127,12 +129,9 @@ class CommandOutput(Output):
         self.finish()
         return super().take(limit, self._file.note() if self._file and len(self) > min(limit, MAX_TAKE) else note)
 
-    def _note(self, note: str) -> None:
-        self._screen.flush()
-        self._keep("\n" * self._is_in_line + note + "\n")
-
-    def _keep(self, text: str) -> None:
-        self._is_in_line = not text.endswith("\n")
+    def _keep_shown(self) -> None:
+        text = "".join(self._shown)
+        self._shown.clear()
         super().add(text)
-        if self._file:
+        if self._file and text:
             self._file.add(text)

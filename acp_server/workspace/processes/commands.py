@@ -22,10 +22,12 @@ from acp_server.workspace.sandbox.confinement import Sandboxed
 
 __all__ = ["ShellCommand", "end_orphans"]
 
-# A pipe that has been found full is widened, for fewer reads. Any more would no longer fit the processor's cache.
-_USUAL_PIPE_BYTES, _WIDE_PIPE_BYTES = 1 << 16, 1 << 17
-# As much as a pipe can hold, so that one read empties it.
-_READ_SIZE = 1 << 20
+# What a pipe usually holds. A larger piece would no longer fit the processor's cache.
+_PIECE_BYTES = 1 << 16
+# A pipe that has been found full is widened, so that a pass of the event loop reads several pieces.
+_WIDE_PIPE_BYTES = 1 << 18
+# A command may widen it further itself.
+_WIDEST_PIPE_BYTES = 1 << 20
 _KILLED = 137
 
 # Nobody can answer a prompt, page through output or close an editor.
@@ -65,6 +67,7 @@ class ShellCommand:
         self._loop = asyncio.get_running_loop()
         self._family: Family | None = None
         self._pipe: int | None = None
+        self._is_pipe_wide = False
         self._afterwards = ExitStack()
         self._exited = asyncio.Event()
         self._exit_code = _KILLED
@@ -115,7 +118,7 @@ class ShellCommand:
                     )
             except ValueError as error:
                 raise OSError(errno.EINVAL, f"the command or its environment is not valid: {error}") from error
-            self._loop.add_reader(self._pipe, self._read)
+            self._loop.add_reader(self._pipe, self._read, _WIDE_PIPE_BYTES)
             on_failure.pop_all()
 
     def _prepare_next(self, standby: Standby, blueprint: Blueprint, cwd: Path) -> None:
@@ -142,20 +145,23 @@ class ShellCommand:
         self._release()
         self._exited.set()
 
-    def _read(self) -> None:
-        if self._pipe is None:
-            return
-        try:
-            data = os.read(self._pipe, _READ_SIZE)
-        except BlockingIOError:
-            return
-        if len(data) == _USUAL_PIPE_BYTES and sys.platform == "linux":
+    def _read(self, most: int = _WIDEST_PIPE_BYTES) -> None:
+        with suppress(BlockingIOError):
+            while self._pipe is not None and most > 0:
+                if not (data := os.read(self._pipe, _PIECE_BYTES)):
+                    self._close_pipe()
+                    return
+                self._record(self._decoder.decode(data))
+                if len(data) < _PIECE_BYTES:
+                    return
+                self._widen_pipe()
+                most -= len(data)
+
+    def _widen_pipe(self) -> None:
+        if sys.platform == "linux" and self._pipe is not None and not self._is_pipe_wide:
+            self._is_pipe_wide = True
             with suppress(OSError):  # the user's pipes have used up their quota
                 fcntl.fcntl(self._pipe, fcntl.F_SETPIPE_SZ, _WIDE_PIPE_BYTES)
-        if data:
-            self._record(self._decoder.decode(data))
-        else:
-            self._close_pipe()
 
     def _record(self, text: str) -> None:
         self.output.add(text)

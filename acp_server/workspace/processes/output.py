@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Callable
 
 MAX_TAKE = 60_000
+# A piece of a flood is kept as it came, since the next one replaces it.
+_MAX_UNCUT = 1 << 16
 # Clients get the first STREAM_BURST characters whole, and then at most STREAM_CHUNK in each STREAM_INTERVAL.
 STREAM_BURST = 60_000
 STREAM_CHUNK = 4_000
@@ -49,8 +51,8 @@ class Output:
         self._total += len(text)
         room = MAX_TAKE - len(self._head)
         self._head += text[:room]
-        rest = text[room:][-MAX_TAKE:]
-        self._tail = rest if len(rest) == MAX_TAKE else (self._tail + rest)[-MAX_TAKE:]
+        rest = text[max(room, len(text) - _MAX_UNCUT) :]
+        self._tail = rest if len(rest) >= MAX_TAKE else (self._tail + rest)[-MAX_TAKE:]
 
     def take(self, limit: int, note: str = "") -> str:
         """The text since the last take, clipped to about `limit` characters. `note` follows the mark of a cut."""

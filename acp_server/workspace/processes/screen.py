@@ -21,11 +21,15 @@ _UNFINISHED = re.compile(r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}|[\]PX^_][^\x07\x1b\n]*
 _ERASED = re.compile(r"\r\x1b\[[02]?K[^\x00-\x1f]*(?=\r\x1b\[[02]?K)")
 # In UTF-8, the controls above 127 begin with C2.
 _CONTROL_BYTES = bytes(byte for byte in range(0x20) if byte not in b"\t\n") + b"\x7f\xc2"
+_ASCII_CONTROLS = list(_CONTROL_BYTES[:-1].decode())
+_SCREENFUL = re.compile(rf"(?:.*+\n){{{ROWS + 1}}}")
 _MAX_MOVE = 500
 
 
 def is_plain(text: str) -> bool:
     """It has no control characters. Many times as fast as a regular expression."""
+    if text.isascii():
+        return not any(map(text.__contains__, _ASCII_CONTROLS))
     return not any(map(text.encode().__contains__, _CONTROL_BYTES))
 
 
@@ -38,8 +42,11 @@ class TerminalScreen:
         self._unfinished = ""
         self._is_line_open = False
         """The start of the first row has been passed on."""
+        self._screenful = ""
+        """Plain text that is yet to be drawn. In a flood the next one scrolls it out, and it never is."""
 
     def feed(self, text: str) -> None:
+        self._draw_screenful()
         text, self._unfinished = self._unfinished + text, ""
         if "\x1b" in text:
             if cut := _UNFINISHED.search(text):
@@ -62,11 +69,24 @@ class TerminalScreen:
         """The same, for text that `is_plain`."""
         if self._unfinished:
             self.feed(text)
+        elif (self._row + 1, self._column) == (len(self._rows), len(self._rows[-1])) and _SCREENFUL.match(text):
+            if self._screenful:
+                self._emit(self._screenful)
+            else:
+                self.flush()
+            self._screenful, self._saved = text, (0, self._saved[1])
         else:
+            self._draw_screenful()
+            self._write(text)
+
+    def _draw_screenful(self) -> None:
+        if text := self._screenful:
+            self._screenful = ""
             self._write(text)
 
     def flush(self) -> None:
         """Pass on all that is shown. What is drawn over it later comes as new lines."""
+        self._draw_screenful()
         while len(self._rows) > self._row + 1 and not self._rows[-1]:
             self._rows.pop()
         last = self._rows[-1]
@@ -76,6 +96,11 @@ class TerminalScreen:
             self._emit(text)
             self._is_line_open = not text.endswith("\n")
         self._rows, self._row, self._column = [""], 0, 0
+
+    def insert_line(self, line: str) -> None:
+        self.flush()
+        self._emit("\n" * self._is_line_open + line + "\n")
+        self._is_line_open = False
 
     def _redraw(self, versions: list[str]) -> None:
         shown = ""
