@@ -195,3 +195,16 @@ def test_a_helper_gets_no_key_and_nothing_that_loads_code_from_the_workspace(wor
     expected = {"LD_LIBRARY_PATH": "/opt/lib", "PATH": "/usr/bin:/bin"}
     for launch, more in ((launcher.program("env"), {}), (launcher.python("m", env=os.environ), {"OMP_THREADS": "2"})):
         assert {name: launch.env[name] for name in variables.keys() & launch.env} == expected | more
+
+
+def test_a_remembered_program_is_given_up_once_it_is_gone_or_the_agent_can_write_it(root, monkeypatch):
+    programs = [root / name / "tool" for name in "abc"]
+    for program in programs:
+        program.parent.mkdir()
+        program.touch(0o755)
+    monkeypatch.setenv("PATH", os.pathsep.join(str(program.parent) for program in programs))
+    assert launcher.find_again("tool") == str(programs[0])
+    programs[0].unlink()
+    assert launcher.find_again("tool") == str(programs[1])
+    trust.distrust(root / "b")
+    assert launcher.find_again("tool") == str(programs[2])

@@ -7,6 +7,7 @@ a command that has ended.
 import ctypes
 import errno
 import os
+import select
 import selectors
 import struct
 import threading
@@ -36,6 +37,10 @@ class Hints:
         """The paths touched since the last call, or `None` for all; and those touched while the commands were idle."""
         return None, set()
 
+    def is_quiet(self) -> bool:
+        """Whether `take` is sure to give nothing. It never waits."""
+        return False
+
     def follow(self, commands: frozenset[str], bystanders: frozenset[int]) -> None:
         """These commands are running, among the descendants of this process. `bystanders` are its older children."""
 
@@ -57,6 +62,8 @@ class _Inotify(Hints):
     def __init__(self, libc: ctypes.CDLL, descriptor: int, on_activity: Callable[[float], None]) -> None:
         self._libc = libc
         self._descriptor = descriptor
+        self._queue = select.poll()
+        self._queue.register(descriptor, select.POLLIN)
         self._on_activity = on_activity
         self._folders: dict[int, str] = {}
         self._root = ""
@@ -90,6 +97,14 @@ class _Inotify(Hints):
             taken = self._touched, self._touched_while_idle
             self._touched, self._touched_while_idle = set(), set()
         return taken
+
+    def is_quiet(self) -> bool:
+        if not (self._open and self._lock.acquire(blocking=False)):
+            return False
+        try:  # The queue is only looked at, since the listener must judge what is in it.
+            return self._touched == set() and not self._queue.poll(0)
+        finally:
+            self._lock.release()
 
     def follow(self, commands: frozenset[str], bystanders: frozenset[int]) -> None:
         if self._open and commands != self._commands:

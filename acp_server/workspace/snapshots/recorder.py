@@ -113,11 +113,15 @@ class Recorder:
             self._database.execute("INSERT INTO jobs VALUES (?)", (command_id,))
         self._follow_commands()
 
-    def end(self, command_id: str) -> list[str]:
-        """The paths that the command changed."""
+    def is_up_to_date(self) -> bool:
+        """Whether a sweep is sure to find nothing. It never waits."""
+        return bool(self._hints and not (self._sweep or self._look_again) and self._hints.is_quiet())
+
+    def end(self, command_id: str, *, was_up_to_date: bool = False) -> list[str]:
+        """The paths that the command changed. If it left nothing to sweep, what has come since is not its work."""
         running = self._running[command_id]
         try:
-            with self._caught_up(command_id):
+            with self._database.transaction() if was_up_to_date else self._caught_up(command_id):
                 records = self._journal.caused_by(command_id)
                 self._conclude(running, records)
                 self.abandon(command_id)

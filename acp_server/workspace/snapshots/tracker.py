@@ -108,9 +108,18 @@ class Tracker:
 
     def after_command(self, watch: Watch) -> None:
         """What changed meanwhile is the agent's."""
-        if watch in self._watches:
-            self._watches.remove(watch)
-            self._report(watch.stamp, WHOLE_WORKSPACE, lambda snapshots: snapshots.recorder.end(watch.id), watch)
+        if watch not in self._watches:
+            return
+        self._watches.remove(watch)
+        is_quiet = bool((recorder := self._worker.idle_recorder) and recorder.is_up_to_date())
+
+        def end(snapshots: Snapshots) -> list[str]:
+            return snapshots.recorder.end(watch.id, was_up_to_date=is_quiet)
+
+        if is_quiet:  # Only the books are left to close, so the next request to the model goes first.
+            self._worker.put_off(lambda: self._report(watch.stamp, WHOLE_WORKSPACE, end, watch))
+        else:
+            self._report(watch.stamp, WHOLE_WORKSPACE, end, watch)
 
     def abandon_commands(self, cause: str) -> None:
         """What lies at the workspace's path says nothing about what the running commands did."""
@@ -167,6 +176,7 @@ class Tracker:
 
     async def settled(self, patience: float | None = None) -> None:
         """All that was reported so far is recorded and announced."""
+        self._worker.catch_up()
         if self._reported:
             await asyncio.wait(self._reported, timeout=patience)
 

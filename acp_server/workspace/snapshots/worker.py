@@ -20,6 +20,7 @@ from acp_server.workspace.snapshots.reviewer import Reviewer
 from acp_server.workspace.snapshots.rewriter import Rewriter
 
 BRIEF_SECONDS = 0.0015
+PUT_OFF_SECONDS = 0.001
 
 T = TypeVar("T")
 
@@ -48,14 +49,35 @@ class Worker:
         self._snapshots: Snapshots | None = None
         self._opened = ExitStack()
         self._latest: Future[Any] | None = None
+        self._put_off: tuple[Callable[[], object], asyncio.TimerHandle] | None = None
+
+    @property
+    def idle_recorder(self) -> Recorder | None:
+        """The event loop may look at it while the thread has no job."""
+        return self._snapshots.recorder if self._snapshots and self._is_free and not self._put_off else None
+
+    @property
+    def _is_free(self) -> bool:
+        return self._latest is None or self._latest.done()
+
+    def put_off(self, hand_in: Callable[[], object]) -> None:
+        """It is called in a moment, or before other work is handed in."""
+        self.catch_up()
+        self._put_off = hand_in, asyncio.get_running_loop().call_later(PUT_OFF_SECONDS, self.catch_up)
+
+    def catch_up(self) -> None:
+        if self._put_off:
+            (hand_in, timer), self._put_off = self._put_off, None
+            timer.cancel()
+            hand_in()
 
     def run(self, job: Callable[[Snapshots], T]) -> asyncio.Future[T]:
         return asyncio.wrap_future(self._submit(job))
 
     def run_brief(self, job: Callable[[Snapshots], T]) -> asyncio.Future[T]:
         """The event loop waits a moment for it: side by side, the two would keep taking the GIL from each other."""
-        is_free = self._latest is None or self._latest.done()
-        work = self._submit(job)
+        self.catch_up()
+        is_free, work = self._is_free, self._submit(job)
         with suppress(Exception):  # If it failed or goes on, the future says so.
             result = work.result(BRIEF_SECONDS if is_free else 0)
             (done := asyncio.Future[T]()).set_result(result)
@@ -63,8 +85,12 @@ class Worker:
         return asyncio.wrap_future(work)
 
     def _submit(self, job: Callable[[Snapshots], T]) -> Future[T]:
-        self._latest = work = self._thread.submit(lambda: job(self._snapshots or self._open()))
-        return work
+        return self._hand_in(lambda: job(self._snapshots or self._open()))
+
+    def _hand_in(self, work: Callable[[], T]) -> Future[T]:
+        self.catch_up()
+        self._latest = done = self._thread.submit(work)
+        return done
 
     async def discard(self) -> None:
         """Remove the store. The next job makes a new one."""
@@ -78,10 +104,10 @@ class Worker:
                 file.unlink(missing_ok=True)
             shutil.rmtree(self.folder / LOANS_NAME, ignore_errors=True)
 
-        await asyncio.wrap_future(self._thread.submit(discard))
+        await asyncio.wrap_future(self._hand_in(discard))
 
     async def aclose(self) -> None:
-        closed = self._thread.submit(lambda: self._opened.close())
+        closed = self._hand_in(lambda: self._opened.close())
         self._thread.shutdown(wait=False)
         await asyncio.wrap_future(closed)
 

@@ -1,8 +1,8 @@
-"""Whose a change is while a command of the user's runs too."""
+"""Whose a change is while the user works too."""
 
 import pytest
 
-from acp_server.workspace.snapshots import attribution
+from acp_server.workspace.snapshots import attribution, worker
 from tests.support.changes import open_desk
 
 pytestmark = pytest.mark.anyio
@@ -20,3 +20,18 @@ async def test_beside_a_server_only_a_named_file_is_the_agents(tmp_path, monkeyp
                 desk.write(name, "new")
         await desk.undo()
         assert [desk.read("a.py"), desk.read("built")] == [named, "new"]
+
+
+@pytest.mark.parametrize("then", ["nothing", "a command", "an edit", "a restart"])
+async def test_what_follows_a_command_that_changed_nothing_is_not_its_work(tmp_path, monkeypatch, then):
+    monkeypatch.setattr(worker, "PUT_OFF_SECONDS", 3600)
+    async with open_desk(tmp_path) as desk:
+        desk.changes.after_command(await desk.changes.before_command(desk.stamp(), "true"))
+        desk.write("mine", "the user's")
+        if then == "a command":
+            await desk.run("echo 1 > theirs")
+        elif then == "an edit":
+            await desk.edit("theirs", "1\n")
+        elif then == "a restart":
+            await desk.restart()
+        assert await desk.statuses() == ({"theirs": "added"} if then in ("a command", "an edit") else {})

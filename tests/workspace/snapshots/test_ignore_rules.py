@@ -1,6 +1,10 @@
+import os
 import random
 
+import pytest
+
 from acp_server.workspace.files.tree import parse_ignore_file
+from acp_server.workspace.snapshots import index
 from acp_server.workspace.snapshots.ignore_rules import IgnoreRules
 
 PIECES = ["a", "b", "ab", ".c", "*", "**", "?", "/", "/", "[ab]", "[!a]", "\\a", "\\ ", " ", "!", "#", "]"]
@@ -20,3 +24,14 @@ def test_passing_over_patterns_by_their_text_changes_no_verdict():
             assert IgnoreRules(((0, data),)).ignores(path, is_folder) == expected, (data, path)
             ignored += expected
     assert 500 < ignored < 7500
+
+
+@pytest.mark.parametrize("tick_ns", [0, 10**18], ids=["settled", "within a tick"])
+def test_an_ignore_file_is_read_again_once_it_may_have_changed(root, monkeypatch, tick_ns):
+    monkeypatch.setattr(index, "clock_tick_ns", lambda _: tick_ns)
+    if tick_ns:
+        monkeypatch.setattr(index, "signature_of", lambda _: "the same")
+    for second, name in enumerate("ab"):
+        (root / ".gitignore").write_text(name)
+        os.utime(root / ".gitignore", (second, second))
+        assert [each for each in "ab" if IgnoreRules().below(f"{root}/", "").ignores(each, False)] == [name]
