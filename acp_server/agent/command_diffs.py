@@ -18,14 +18,14 @@ class CommandDiffs(Feature):
     def follow(self, item: Item, watch: Watch) -> None:
         def report(_: object) -> None:
             if not self._is_closed:
-                self.session.project.tasks.start_soon(self._report, item.id, turn_id, watch)
+                self.session.project.tasks.start_soon(self._report, item.id, turn_id, command_id)
 
-        turn_id = self.session.state.turn_id
+        turn_id, command_id = self.session.state.turn_id, watch.id
         watch.changed.add_done_callback(report)
 
-    async def _report(self, item_id: str, turn_id: str | None, watch: Watch) -> None:
+    async def _report(self, item_id: str, turn_id: str | None, command_id: str) -> None:
         session = self.session
-        found = await session.checkout.changes.of_command(watch)
+        found = await session.checkout.changes.of_command(command_id)
         if found and found.files and not self._is_closed:
             size = "" if found.files_left_out else f", {diff_summary(found.diff)}"
             session.record(

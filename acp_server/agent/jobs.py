@@ -111,9 +111,13 @@ class Jobs(Feature):
         # A turn may run thousands of commands, and its stop must not have to visit them all.
         for old in [old for old in self.by_id.values() if old.has_ended and not old.is_job][:-MAX_ENDED_JOBS]:
             if old.work.is_gone:
-                del self.by_id[old.id]
+                self._forget(old)
         self.by_id[running.id] = running
         self.session.project.tasks.start_soon(self._supervise, running, timeout)
+
+    def _forget(self, running: Running) -> None:
+        self.by_id.pop(running.id, None)
+        running.surroundings, running.on_becoming_job = None, lambda: None  # both lead back to it, in a circle
 
     async def attend(self, running: Running) -> None:
         """Wait for it to end. If it is for the background, or a steer comes first, it goes on as a job."""
@@ -182,7 +186,7 @@ class Jobs(Feature):
             await running.ended.wait()
         for running in doomed:
             if not running.is_job and not any(item.job_id == running.id for item in self.session.state.items.values()):
-                self.by_id.pop(running.id, None)
+                self._forget(running)
         for running in [job for job in self.by_id.values() if job.is_job and job.has_ended][:-MAX_ENDED_JOBS]:
             if running.is_background or running in doomed:
                 del self.by_id[running.id]

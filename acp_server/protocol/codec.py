@@ -224,7 +224,8 @@ def unstructure(value: Any) -> Any:
     """Leave out absent fields but keep defaults, since union tags are defaults."""
     if isinstance(value, list):
         return [unstructure(item) for item in value]
-    if (names := _names_of(type(value))) is None:
+    cls: type = type(value)
+    if (names := _names_of(cls)) is None:
         return value
     found = {}
     for key, name in names:

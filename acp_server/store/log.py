@@ -139,7 +139,8 @@ class Log:
             db.executemany(
                 "INSERT INTO records VALUES (?, ?, ?, ?)", [(s.id, r.seq, r.is_event or None, r.body) for r in rows]
             )
-            db.executemany("INSERT INTO messages VALUES (?, ?)", [(key, s.id) for key in new_message_ids])
+            for key in new_message_ids:
+                db.execute("INSERT INTO messages VALUES (?, ?)", (key, s.id))
         self._checkpoints.note_commit(sum(len(row.body) for row in rows))
 
     def records(self, session_id: str, from_seq: int, skip: int, limit: int) -> list[Row]:

@@ -59,8 +59,10 @@ async def desk(root, work):
 async def test_a_command_runs_as_in_a_new_sandbox(desk, text):
     assert await desk.run(WAS_AHEAD) == (0, "ahead\n")
     waiting = desk.standby._shell
-    assert await desk.run(text) == await run(text, desk.work, desk.confinement)
-    assert waiting.family.on_exit.__self__ is not waiting
+    async with Started(text, desk.work, desk.confinement, standby=desk.standby) as started:
+        assert started.command._family is waiting.family
+        outcome = await started.command.wait(), started.command.output.take(60_000)
+    assert outcome == await run(text, desk.work, desk.confinement)
 
 
 def made_anew(folder):

@@ -22,7 +22,7 @@ from acp_server.workspace.snapshots.journal import Selection, Stamp
 from acp_server.workspace.snapshots.plan import Left, Move, UndoPlan
 from acp_server.workspace.snapshots.reviewer import UnknownHunk
 from acp_server.workspace.snapshots.rewriter import CHANGED_JUST_NOW
-from acp_server.workspace.snapshots.tracker import OnChange, Tracker, Watch
+from acp_server.workspace.snapshots.tracker import OnChange, Tracker
 from acp_server.workspace.snapshots.version import printable
 from acp_server.workspace.snapshots.worker import Snapshots, Worker
 
@@ -64,10 +64,10 @@ class Changes(Tracker):
                 await self._worker.run(partial(builder.add, target))
             return builder.result()
 
-    async def of_command(self, watch: Watch) -> CommandChanges | None:
+    async def of_command(self, command_id: str) -> CommandChanges | None:
         """None if the snapshots cannot be read."""
         try:
-            return None if self._closed else await self._worker.run(partial(changes_of, watch.id))
+            return None if self._closed else await self._worker.run(partial(changes_of, command_id))
         except FAILURES:
             return None
 

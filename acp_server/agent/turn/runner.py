@@ -6,6 +6,7 @@ parse → resolve → effects → rules, conditions → policy → hooks → app
 import asyncio
 import contextlib
 import os
+import weakref
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -62,8 +63,12 @@ class CallRunner:
         self._session, self.call, self._tree = session, call, AgentTree.of(session)
         self.result: ToolResult | None = None
         item = evolve(session.describe(call), origin=origin)
+        runner = weakref.proxy(self)  # a circle would keep all of the call until a garbage collection
         self._permit = permit = Permit(
-            session=session, item=item, still_holds=lambda: self._judgement.still_holds(), widen=self._widen
+            session=session,
+            item=item,
+            still_holds=lambda: runner._judgement.still_holds(),
+            widen=lambda *effects: runner._widen(*effects),
         )
         self._hooks: CallHooks | None = None
         self._is_widening = False
@@ -277,24 +282,19 @@ class CallRunner:
             await session.checkout.buffers.offer_to_save(session.checkout.root)
             if permit.mode == "readOnly":  # It runs in a sandbox that writes nothing, or not at all.
                 return
-            with self._showing_snapshot():
+            self._show_snapshot_soon()
+            try:
                 permit.watch = await session.checkout.changes.before_command(permit.stamp, text)
+            finally:
+                self._snapshot_timer.cancel()
 
-    @contextlib.contextmanager
-    def _showing_snapshot(self) -> Iterator[None]:
-        session, loop = self._session, asyncio.get_running_loop()
-        timer: asyncio.TimerHandle
+    def _show_snapshot_soon(self) -> None:
+        self._snapshot_timer = asyncio.get_running_loop().call_later(QUIET_SNAPSHOT_SECONDS, self._show_snapshot)
 
-        def show() -> None:
-            nonlocal timer
-            timer, progress = loop.call_later(QUIET_SNAPSHOT_SECONDS, show), session.checkout.changes.progress
-            session.record(*session.doing("job", "Taking a snapshot, for undo" + (f": {progress}" if progress else "")))
-
-        timer = loop.call_later(QUIET_SNAPSHOT_SECONDS, show)
-        try:
-            yield
-        finally:
-            timer.cancel()
+    def _show_snapshot(self) -> None:
+        self._show_snapshot_soon()
+        session, progress = self._session, self._session.checkout.changes.progress
+        session.record(*session.doing("job", "Taking a snapshot, for undo" + (f": {progress}" if progress else "")))
 
     async def _note_old_errors(self) -> None:
         targets = [effect.path.real for effect in self._permit.effects if isinstance(effect, Write)]

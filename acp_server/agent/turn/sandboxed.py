@@ -69,8 +69,9 @@ class SandboxedCommand:
 
     def exited(self) -> None:
         session = self._session
-        if self._suspect:
-            session.checkout.lookout.last_look(self._suspect)
+        suspect, self._suspect = self._suspect, None
+        if suspect:
+            session.checkout.lookout.last_look(suspect)
             ScratchKeeper.of(session).after_command()
 
     def _report(self, sighting: Sighting) -> None:

@@ -166,6 +166,7 @@ class Family:
         self._cut_lifeline()
         self._changed.set()
         self.on_gone()
+        self.on_exit, self.on_gone = lambda _: None, lambda: None  # they lead to its owner, in a circle
 
 
 @functools.lru_cache(maxsize=1)
