@@ -10,6 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import pathspec  # noqa: F401 (a host imports it once, at its first ignore file, and that is not what is measured)
 import psutil
 
 from acp_server.workspace.snapshots import inotify, recorder
@@ -90,11 +91,11 @@ async def measure(folder, files, steps, objects):
         await background_copy(desk, steps)
         for files_changed in (0, 1, 10):
             print(f"  step that changes {files_changed} files:", await warm_steps(desk, files_changed, steps))
-        print("  step that brings an earlier content back:", await warm_steps(desk, 1, steps))
         print(f"  memory added: {(psutil.Process().memory_info().rss - memory) / 2**20:.1f} MiB")
         await desk.restart()
         print("  baseline after a restart:", await first_step(desk))
         print(f"  store: {sum(path.stat().st_size for path in desk.state.iterdir()) / 2**20:.1f} MiB")
+        print("  step that brings an earlier content back:", await warm_steps(desk, 1, steps))
 
 
 async def cpu_of(awaitable):
