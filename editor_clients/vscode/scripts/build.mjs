@@ -5,12 +5,24 @@ import { build } from "esbuild";
 await rm("dist", { recursive: true, force: true });
 const common = { bundle: true, minify: true, outdir: "dist", metafile: true, logLevel: "warning" };
 
+// For each file that imports it, esbuild would copy the whole of VS Code's API, which is much of the activation.
+const importVscodeOnce = {
+  name: "import vscode once",
+  setup(bundler) {
+    bundler.onResolve({ filter: /^vscode$/ }, ({ path, kind, namespace }) =>
+      kind === "import-statement" && namespace !== "once" ? { path, namespace: "once" } : undefined,
+    );
+    bundler.onLoad({ filter: /./, namespace: "once" }, () => ({ contents: 'export * from "vscode";' }));
+  },
+};
+
 const results = await Promise.all([
   build({
     ...common,
     // The language client is most of the code. As a file of its own, it is not even parsed during activation.
     entryPoints: { extension: "src/extension.ts", languageClient: "src/server/languageClient.ts" },
     external: ["vscode", "./languageClient.js"],
+    plugins: [importVscodeOnce],
     supported: { "dynamic-import": false },
     platform: "node",
     target: "node20",
