@@ -49,6 +49,11 @@ class Mentions:
     def reaches_out_of_view(self) -> bool:
         return bool(self._unseen) or "git " in self.text
 
+    @property
+    def stays_in_view(self) -> bool:
+        """Nor does it name a file that it may make outside the workspace."""
+        return not self.reaches_out_of_view and all(each.startswith(self._root) for each in self._absent)
+
     def names(self, path: str) -> bool:
         return path in self._in_view
 

@@ -20,6 +20,16 @@ class Presence:
     def mark(self, moment: float) -> None:
         os.utime(self._descriptor, (moment, moment))
 
+    def mark_ended(self, command_id: str) -> None:
+        """For a command that the database still lists as running."""
+        os.pwrite(self._descriptor, command_id.encode(), 0)
+
+    def has_ended(self, name: str, command_id: str) -> bool:
+        try:
+            return (self._folder / (name + _SUFFIX)).read_bytes() == command_id.encode()
+        except FileNotFoundError:
+            return False
+
     def last_seen_if_dead(self, name: str) -> float | None:
         try:
             with open(self._folder / (name + _SUFFIX), "rb") as file:

@@ -113,15 +113,23 @@ class Recorder:
             self._database.execute("INSERT INTO jobs VALUES (?)", (command_id,))
         self._follow_commands()
 
-    def is_up_to_date(self) -> bool:
-        """Whether a sweep is sure to find nothing. It never waits."""
-        return bool(self._hints and not (self._sweep or self._look_again) and self._hints.is_quiet())
+    def end_if_quiet(self, command_id: str) -> bool:
+        """Whether the command has left nothing to look at. If so, no host credits it with more, also after a kill.
 
-    def end(self, command_id: str, *, was_up_to_date: bool = False) -> list[str]:
-        """The paths that the command changed. If it left nothing to sweep, what has come since is not its work."""
+        It never waits, and `end` must follow.
+        """
+        mentions, hints = self._running[command_id].author.mentions, self._hints
+        if mentions and mentions.stays_in_view and hints and not (self._sweep or self._look_again) and hints.is_quiet():
+            with suppress(OSError):
+                self._presence.mark_ended(command_id)
+                return True
+        return False
+
+    def end(self, command_id: str, *, was_quiet: bool = False) -> list[str]:
+        """The paths that the command changed."""
         running = self._running[command_id]
         try:
-            with self._database.transaction() if was_up_to_date else self._caught_up(command_id):
+            with self._database.transaction() if was_quiet else self._caught_up(command_id):
                 records = self._journal.caused_by(command_id)
                 self._conclude(running, records)
                 self.abandon(command_id)
@@ -352,7 +360,11 @@ class Recorder:
         query = "SELECT id IN jobs, * FROM commands ORDER BY rowid DESC"
         for is_job, name, host, started, *stamp in self._database.execute(query).fetchall():
             if host != self._presence.name:
-                authors.append(Author(name, Stamp(*stamp), started, is_job, self._presence.last_seen_if_dead(host)))
+                died_after = self._presence.last_seen_if_dead(host)
+                if not self._presence.has_ended(host, name):
+                    authors.append(Author(name, Stamp(*stamp), started, is_job, died_after))
+                elif died_after is not None:
+                    self.abandon(name)
             elif name in self._running:
                 authors.append(self._running[name].author)
             else:  # A full disk kept us from removing it.

@@ -111,10 +111,10 @@ class Tracker:
         if watch not in self._watches:
             return
         self._watches.remove(watch)
-        is_quiet = bool((recorder := self._worker.idle_recorder) and recorder.is_up_to_date())
+        is_quiet = bool((recorder := self._worker.idle_recorder) and recorder.end_if_quiet(watch.id))
 
         def end(snapshots: Snapshots) -> list[str]:
-            return snapshots.recorder.end(watch.id, was_up_to_date=is_quiet)
+            return snapshots.recorder.end(watch.id, was_quiet=is_quiet)
 
         if is_quiet:  # Only the books are left to close, so the next request to the model goes first.
             self._worker.put_off(lambda: self._report(watch.stamp, WHOLE_WORKSPACE, end, watch))

@@ -53,7 +53,7 @@ class Worker:
 
     @property
     def idle_recorder(self) -> Recorder | None:
-        """The event loop may look at it while the thread has no job."""
+        """The event loop may use it while the thread has no job."""
         return self._snapshots.recorder if self._snapshots and self._is_free and not self._put_off else None
 
     @property
