@@ -184,7 +184,7 @@ class Agent(ABC):
 class Acp(Agent):
     """As the editors run it, through the relay to the shared host, unless `is_shared` is false."""
 
-    def __init__(self, root, provider="chat", permissions="full", *, is_shared=True):
+    def __init__(self, root, provider="chat", permissions="full", *, is_shared=True, program=ACP):
         super().__init__(root)
         self.env |= {
             "ACP_HOME": str(self.home / "acp"),
@@ -193,7 +193,7 @@ class Acp(Agent):
             "ACP_PERMISSIONS": permissions,
             "ACP_CONTEXT_WINDOW": "10000000",
         }
-        self.is_shared = is_shared
+        self.is_shared, self.program = is_shared, program
         self.session = None
         self._shared = SharedHost(self.work, self.env)
 
@@ -204,7 +204,7 @@ class Acp(Agent):
         return read_frame(stream)
 
     def open(self):
-        self.spawn(ACP, "serve", *["--shared"] * self.is_shared)
+        self.spawn(self.program, "serve", *["--shared"] * self.is_shared)
         self.request("initialize", initialize_request(self.work, {})["params"])
         self.send({"method": "initialized", "params": {}})
         self.session = None

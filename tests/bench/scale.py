@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from acp_server.client.launch import greet, initialize_request
 from tests.bench import measures
-from tests.bench.agents import ACP, Acp
+from tests.bench.agents import Acp
 from tests.bench.measures import begin_turn, figure, print_table, scratch, since, spread
 from tests.support.model import PATIENCE, PROVIDERS, Pause
 
@@ -186,7 +186,7 @@ def idle(acp, sizes):
 
 
 def _acp_steer(acp):
-    command, began = [ACP, "steer", measures.unique("Use tabs")], time.perf_counter()
+    command, began = [acp.program, "steer", measures.unique("Use tabs")], time.perf_counter()
     with subprocess.Popen(command, cwd=acp.work, env=acp.env, stdout=subprocess.PIPE) as process:
         assert process.stdout.readline().startswith(b"Steer")
         return since(began)

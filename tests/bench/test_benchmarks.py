@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from tests.bench import drafts, economy, isolation, measures, peers, scale, snapshots, task_cost, work_saved
-from tests.bench.agents import Acp
+from tests.bench import drafts, economy, isolation, measures, peers, scale, snapshots, task_cost, versions, work_saved
+from tests.bench.agents import ACP, Acp
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks read /proc")
 
@@ -40,6 +40,17 @@ def test_each_part_of_scale_fills_its_table(acp):
     for part in scale.PARTS.values():
         head, rows = part(acp, sizes)
         assert {len(row) for row in rows} == {len(head)}
+
+
+def test_two_versions_are_compared_and_each_runs_its_own_program(tmp_path, monkeypatch):
+    monkeypatch.setattr(measures, "LEFT_SECONDS", 20)
+    monkeypatch.setattr(versions, "MODES", {"no sandbox": "full"})
+    (other := tmp_path / "acp").write_text(f'#!/bin/sh\necho "$1" >> {tmp_path}/verbs\nexec {ACP} "$@"\n')
+    other.chmod(0o755)
+    programs, sizes = {"Other": str(other), "This": ACP}, scale.Sizes(steps=(2,), output_bytes=100_000, samples=1)
+    for head, rows in (versions.latencies(programs, 1, 1, 1), versions.at_scale(programs, sizes, runs=1)):
+        assert {len(row) for row in rows} == {len(head)} == {3}
+    assert set((tmp_path / "verbs").read_text().split()) == {"serve", "steer"}
 
 
 def test_the_growth_of_snapshots_has_every_row(capsys):

@@ -3,10 +3,11 @@
 import json
 import os
 import subprocess
+import zipfile
 
 import pytest
 
-from tests.editors.vscode.editor import CODE_SERVER, EXTENSION, what_is_missing
+from tests.editors.vscode.editor import CODE_SERVER, EXTENSION, PACKAGE, package, what_is_missing
 
 pytestmark = pytest.mark.skipif(bool(what_is_missing()), reason="run `.ci/vscode install`")
 
@@ -21,6 +22,12 @@ def evaluate(module, function, cases, *options):
     bundler = [EXTENSION / "node_modules/.bin/esbuild", "--bundle", "--platform=node", *options]
     bundle = subprocess.run(bundler, input=source.encode(), env=env, **run).stdout
     return json.loads(subprocess.run([CODE_SERVER / "bin/node"], input=bundle, **run).stdout)
+
+
+def test_the_bundle_copies_the_editors_api_only_once():
+    package()
+    with zipfile.ZipFile(PACKAGE) as archive:
+        assert archive.read("extension/dist/extension.js").count(b'require("vscode")') == 1
 
 
 def test_a_line_is_found_again_or_given_up():
