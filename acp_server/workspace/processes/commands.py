@@ -22,10 +22,10 @@ from acp_server.workspace.sandbox.confinement import Sandboxed
 
 __all__ = ["ShellCommand", "end_orphans"]
 
-# What a pipe usually holds. A larger piece would no longer fit the processor's cache.
+# What a pipe usually holds. A pass of the event loop reads one piece, so that a steer never waits for more.
 _PIECE_BYTES = 1 << 16
-# A pipe that has been found full is widened, so that a pass of the event loop reads several pieces.
-_WIDE_PIPE_BYTES = 1 << 18
+# A pipe that has been found full is widened, so that the command can write one piece while another is read.
+_WIDE_PIPE_BYTES = 1 << 17
 # A command may widen it further itself.
 _WIDEST_PIPE_BYTES = 1 << 20
 _KILLED = 137
@@ -118,7 +118,7 @@ class ShellCommand:
                     )
             except ValueError as error:
                 raise OSError(errno.EINVAL, f"the command or its environment is not valid: {error}") from error
-            self._loop.add_reader(self._pipe, self._read, _WIDE_PIPE_BYTES)
+            self._loop.add_reader(self._pipe, self._read, _PIECE_BYTES)
             on_failure.pop_all()
 
     def _prepare_next(self, standby: Standby, blueprint: Blueprint, cwd: Path) -> None:
