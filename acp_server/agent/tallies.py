@@ -21,7 +21,7 @@ from acp_server.core.facts import Forked
 from acp_server.protocol import events as e
 from acp_server.protocol.codec import structure, unstructure
 from acp_server.protocol.session import ChangeCount, SeqRange
-from acp_server.store.log import Log, SessionRow
+from acp_server.store.log import Log, Row, SessionRow
 
 FILE_NAME = "tallies-1.json"
 # About a millisecond of work.
@@ -29,8 +29,9 @@ EVENTS_PER_PAGE = 200
 # Counting shares a thread with the snapshots of commands, so during a turn it rests this many times as long as it took.
 REST = 10
 LONGEST_REST_SECONDS = 20
-_TAKEN = ("usage", "filesChanged", "turnEnded", "proposal", "goal", "rewound", "forked")
-_MARKS = (*(f'"type":"{name}"' for name in _TAKEN), '"state":"delivered"')
+_TAKEN = ("usage", "filesChanged", "turnEnded", "proposal", "rewound", "forked")
+_REPLY = '{"type":"appended","entry":{"type":"assistant"'
+_MARKS = (*(f'"type":"{name}"' for name in _TAKEN), '"state":"delivered"', _REPLY)
 
 ChangeCounter = Callable[[str], Awaitable[ChangeCount | None]]
 
@@ -58,29 +59,30 @@ class Tally:
     def _last_shown(self, seqs: list[int]) -> int:
         return max((seq for seq in seqs if not any(span.first <= seq <= span.last for span in self.hidden)), default=0)
 
-    def take(self, body: str) -> None:
-        match record := decode(body):
+    def take(self, row: Row) -> None:
+        """A fact may come twice. As in the fold, a proposal waits until the model replies or the user says more."""
+        if row.body.startswith(_REPLY):  # too many to decode
+            self._answer(row.seq)
+            return
+        match record := decode(row.body):
             case e.UsageReported():
                 self.cost += Cost.of(record.cost_usd)
             case e.FilesChanged():
-                self.changed_at = record.seq or 0
+                self.changed_at = row.seq
             case e.TurnEnded():
                 self.ending = record.cause or record.outcome
             case e.Proposed():
-                self.proposed_at.append(record.seq or 0)
-            case e.MessageChanged() | e.GoalChanged() if self.has_proposal and _moves_on(record):
-                self.answered_at.append(record.seq or 0)
+                self.proposed_at.append(row.seq)
+            case e.MessageChanged() if record.message.state == "delivered" and record.message.input != "":
+                self._answer(row.seq)
             case e.Rewound():
                 self.hidden = record.hidden or []
             case Forked():
                 self.cost = Cost()
 
-
-def _moves_on(event: e.MessageChanged | e.GoalChanged) -> bool:
-    """Whether it takes a session past its proposal. An edit of the plan has no words, and does not."""
-    if isinstance(event, e.GoalChanged):
-        return event.goal is not None and event.goal.status == "active"
-    return event.message.state == "delivered" and event.message.input != ""
+    def _answer(self, seq: int) -> None:
+        if self.has_proposal:
+            self.answered_at.append(seq)
 
 
 class Tallies:
@@ -121,9 +123,9 @@ class Tallies:
         last = self._log.last_seq(session_id)
         while tally.seq < last:
             end = min(tally.seq + EVENTS_PER_PAGE, last)
-            bodies, tally.seq = self._log.containing(session_id, _MARKS, tally.seq, end), end
-            for body in bodies:
-                tally.take(body)
+            rows, tally.seq = self._log.containing(session_id, _MARKS, tally.seq, end), end
+            for row in rows:
+                tally.take(row)
             await anyio.lowlevel.checkpoint()
 
     async def _count(self, due: list[tuple[str, Tally]], count: ChangeCounter, counted: anyio.Event) -> None:

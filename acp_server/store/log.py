@@ -172,12 +172,15 @@ class Log:
         with self._db() as db:
             return db.execute("SELECT max(seq) FROM records WHERE session = ?", (session_id,)).fetchone()[0] or 0
 
-    def containing(self, session_id: str, texts: Sequence[str], after_seq: int, up_to_seq: int) -> list[str]:
-        """The bodies that hold one of these texts."""
+    def containing(self, session_id: str, texts: Sequence[str], after_seq: int, up_to_seq: int) -> list[Row]:
+        """The records that hold one of these texts, from the first fact after the event `after_seq`."""
         holds = " OR ".join("instr(body, ?)" for _ in texts)
-        query = f"SELECT body FROM records WHERE session = ? AND seq > ? AND seq <= ? AND ({holds}) ORDER BY seq, rowid"
+        query = (
+            "SELECT seq, is_event IS 1, body FROM records WHERE session = ? AND seq BETWEEN ? AND ? "
+            f"AND (seq > ? OR is_event IS NOT 1) AND ({holds}) ORDER BY seq, rowid"
+        )
         with self._db() as db:
-            return [body for (body,) in db.execute(query, (session_id, after_seq, up_to_seq, *texts))]
+            return [Row(*row) for row in db.execute(query, (session_id, after_seq, up_to_seq, after_seq, *texts))]
 
     def last_containing(self, session_id: str, text: str) -> str | None:
         query = "SELECT body FROM records WHERE session = ? AND is_event AND instr(body, ?) ORDER BY seq DESC LIMIT 1"

@@ -144,6 +144,21 @@ def test_a_plan_needs_an_answer_for_as_long_as_it_waits(acp):
         waits(False)
 
 
+@warm
+def test_a_goal_takes_a_session_past_its_plan_only_once_the_model_has_replied(acp):
+    acp.model.script("1. Look\n2. Change")
+    planner = acp.json("start", "--plan", "the planner")["sessionId"]
+    acp("wait", "-s", planner)
+
+    for replies, waits in [((), True), ((shell("true"),), False)]:
+        acp.model.script(*replies, gate := Gate())
+        acp("goal", "-s", planner, f"a goal of {len(replies)} steps")
+        assert gate.reached.wait(PATIENCE)
+        acp("interrupt", "-s", planner)
+        assert ("proposal" in acp.json("status", "-s", planner)) == waits
+        listed(acp, planner, activity="idle", needsAnswer=waits or None)
+
+
 def follow_an_apply(acp, model, session_id):
     """The session's first turn writes one file."""
     one, two = ({"files": count, "added": count, "removed": 0} for count in (1, 2))
