@@ -150,7 +150,8 @@ class Layout:
 
     def _pin_parents(self, paths: Iterable[Path]) -> None:
         writable = tuple(str(path) for path, access in self.rules.items() if access is Reach.WRITE)
-        parents = {parent for path in paths if str(path).startswith(writable) for parent in path.parents}
+        folders = {path.parent for path in paths if str(path).startswith(writable)}
+        parents = folders.union(*(folder.parents for folder in folders))
         self.pinned = {parent for parent in parents - self.rules.keys() if self.access(parent) is Reach.WRITE}
 
 
