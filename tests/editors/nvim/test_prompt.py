@@ -92,12 +92,12 @@ def test_the_transcript_has_coloured_code_and_leads_to_files_and_messages(editor
     project.write("app.py", LINES)
     code = ["```pyt", gate := Gate(), "hon\ndef f(): pass\n```\ndef is prose\n```nosyntax\nplain\n```\n"]
     calls = [Think("hmm\nwell"), read("my notes.txt", offset=5, limit=3), shell("echo new > made.txt")]
-    model.script(calls, ["See (`app.py:12`).\n", *code], "Again.")
+    model.script([*calls, shell("true")], ["See (`app.py:12`).\n", *code], "Again.")
     editor.keys(":Agent panel<CR>first<CR>")
     editor.sees("transcript", "```pyt")
     gate.open()
     editor.sees("transcript", "Done · 1 file changed")
-    editor.sees("transcript", "✓ The command changed · 1 file")
+    editor.sees("transcript", "✓ Changes from: Run echo new > made.txt · 1 file")
     editor.keys("second<CR><Esc>")
     editor.sees("transcript", "Again.")
 

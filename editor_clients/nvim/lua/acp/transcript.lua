@@ -179,6 +179,17 @@ function Transcript:add_call(event, item)
   entry.item, entry.folded = item, true
 end
 
+---@param id string
+---@return acp.Item?
+function Transcript:item(id)
+  for index = #self.entries, 1, -1 do
+    local item = self.entries[index].item
+    if item and item.id == id then
+      return item
+    end
+  end
+end
+
 ---The delivered messages that are in the conversation, newest first.
 ---@return acp.Message[]
 function Transcript:messages()
@@ -245,11 +256,11 @@ function on.turnEnded(transcript, event)
   end
 end
 
+---Later calls may be shown by now, so the line names its own.
 function on.commandDiff(transcript, event)
-  transcript:add_call(
-    event,
-    { label = "The command changed", outcome = "ok", summary = event.summary, diff = event.diff }
-  )
+  local call = transcript:item(event.itemId)
+  local label = "Changes from: " .. (call and (call.label or call.title) or "an earlier command")
+  transcript:add_call(event, { label = label, outcome = "ok", summary = event.summary, diff = event.diff })
 end
 
 function on.userCommand(transcript, event)
