@@ -104,17 +104,20 @@ async def overview(registry: Registry, listed: Sequence[SessionInfo], diff: Diff
         await tallies.catch_up([*working, *idle], partial(_changes, registry, diff))
     await tallies.save(rows)
 
+    def is_in_turn(key: str) -> bool:
+        """Also if its host has died. Only a fold could say whether that turn got past a proposal."""
+        return key in rows and rows[key].activity != "idle"
+
     def label(info: SessionInfo, tree: list[str], has_proposal: bool) -> str:
         key = info.session_id
-        has_lost_host = key in rows and rows[key].activity != "idle"
-        ending = "crash" if has_lost_host else tally.ending if (tally := tallies.of(key)) else None
+        ending = "crash" if is_in_turn(key) else tally.ending if (tally := tallies.of(key)) else None
         states = [activities.get(each, "idle") for each in tree]
         return label_of(states, doing.get(key), ending, has_proposal=has_proposal)
 
     def described(info: SessionInfo) -> SessionInfo:
         tree = list(_below(info.session_id, children))
         found = [tallies.of(key) for key in tree]
-        has_proposal = bool(found[0] and found[0].has_proposal) and info.activity == "idle"
+        has_proposal = bool(found[0] and found[0].has_proposal) and not is_in_turn(info.session_id)
         asks = has_proposal or any(activities.get(key) == "approval" for key in tree)
         return evolve(
             info,

@@ -159,6 +159,17 @@ def test_a_goal_takes_a_session_past_its_plan_only_once_the_model_has_replied(ac
         listed(acp, planner, activity="idle", needsAnswer=waits or None)
 
 
+@warm
+def test_a_crash_in_a_turn_that_began_over_a_plan_is_listed_as_a_crash(acp):
+    acp.model.script("1. Look\n2. Change", ["Some text ", gate := Gate()])
+    planner = acp.json("start", "--plan", "the planner")["sessionId"]
+    acp("wait", "-s", planner)
+    acp("goal", "-s", planner, "a goal")
+    assert gate.reached.wait(PATIENCE)
+    acp.kill_host()
+    listed(acp, planner, label="Crashed", needsAnswer=None)
+
+
 def follow_an_apply(acp, model, session_id):
     """The session's first turn writes one file."""
     one, two = ({"files": count, "added": count, "removed": 0} for count in (1, 2))
