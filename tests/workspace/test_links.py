@@ -152,8 +152,9 @@ async def test_a_command_inherits_no_descriptor_and_we_keep_none(trees, confine)
     confinement = confine(protected=(trees.file,))
     await run("true", trees.work, confinement)
     ours = len(os.listdir("/proc/self/fd"))
-    script = "readlink /proc/[0-9]*/fd/* | grep ^/ | sort -u"
-    assert (await run(script, trees.work, confinement))[1] == "/dev/null\n"
+    # No pipeline, since a program that is still starting has its libraries open.
+    _, opened = await run("readlink /proc/[0-9]*/fd/*", trees.work, confinement)
+    assert {name for name in opened.splitlines() if name.startswith("/")} == {"/dev/null"}
     assert len(os.listdir("/proc/self/fd")) == ours
 
 
